@@ -82,7 +82,7 @@ export const changeOutcomeSchema = z.object({
   undo_command: z.string().optional().describe("Takes this discard back, as the action `undo` does."),
 });
 
-export const changeProgressSchema = z.object({
+const changeProgressSchema = z.object({
   stage: z.enum(["checking", "preparing", "changing", "clearing"]).describe("They come in this order."),
   done: z.int().describe("The files that this stage has dealt with."),
   total: z.int().describe("0 until they have been counted."),

@@ -4,13 +4,12 @@ import { existsSync } from "node:fs";
 import { configFromEnvironment } from "../config/runner-config.js";
 import { backUp } from "../control/backup/back-up.js";
 import { restore } from "../control/backup/restore.js";
-import { HoldfastError } from "../domain/errors.js";
+import { HoldfastError, invalidRequest } from "../domain/errors.js";
 import { formatCount } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 import { findRunningServers, findRunningStack } from "../local/records.js";
 import { openStore } from "../store/open.js";
 import { markRestored, type RestoreOutcome } from "../store/restore.js";
-import { invalidRequest } from "./input.js";
 import type { JsonOptions } from "./options.js";
 import { note, print, printJson } from "./terminal/print.js";
 

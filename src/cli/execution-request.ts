@@ -3,10 +3,11 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { isAbsolute, join, resolve } from "node:path";
 import type { WorkspaceRequest } from "../api/executions.js";
+import { belongsTo } from "../client/format.js";
 import { type AgentDefinition, type Client, type ExecutionRequest, everyItem } from "../client/index.js";
 import { resolveHome } from "../config/home.js";
 import { pickLaunchEnvironment } from "../domain/environment.js";
-import { HoldfastError, toFailure } from "../domain/errors.js";
+import { HoldfastError, invalidRequest, toFailure } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
 import type { Preset } from "../domain/presets.js";
 import type { ModelConfig } from "../domain/providers.js";
@@ -14,7 +15,7 @@ import { formatModelId, resolveModel } from "../models/spec.js";
 import { tryOrUndefined } from "../os/files.js";
 import { adviseOnMissingPath, findNearPath } from "../os/near-path.js";
 import { findControlPlaneKind, openClient, retryWhileUnavailable } from "./control-plane.js";
-import { invalidRequest, readAgentFile, readAttachments } from "./input.js";
+import { readAgentFile, readAttachments } from "./input.js";
 import { chooseDefaultPreset, loadProjectAgent, type Presence, type ProjectAgent } from "./setup/default-agent.js";
 import { note } from "./terminal/print.js";
 
@@ -191,8 +192,8 @@ export async function findLastSession(directory = "."): Promise<string> {
   const path = resolveDirectory(directory);
   const client = await openClient();
   const { name } = await retryWhileUnavailable(client.me);
-  for await (const { workspace, submitted_by, session_id } of everyItem(client.executions.list)) {
-    if ([workspace.path, workspace.worktree?.source].includes(path) && submitted_by === name) return session_id;
+  for await (const execution of everyItem(client.executions.list)) {
+    if (belongsTo(execution, path) && execution.submitted_by === name) return execution.session_id;
   }
   throw new HoldfastError("not_found", "You have no conversation in this directory yet; leave out -c to start one.");
 }
@@ -226,5 +227,5 @@ export async function readOwnEnvironment(client: Client): Promise<Record<string,
 }
 
 /** What a run takes along from this shell, the keys of the providers in `config.yaml` included. */
-export const readLaunchEnvironment = async (): Promise<Record<string, string>> =>
+const readLaunchEnvironment = async (): Promise<Record<string, string>> =>
   pickLaunchEnvironment(process.env, await readModelConfig());

@@ -3,7 +3,7 @@ import { isUtf8 } from "node:buffer";
 import { open } from "node:fs/promises";
 import { basename } from "node:path";
 import type { AgentDefinition } from "../client/index.js";
-import { errorMessage, HoldfastError, systemErrorCode } from "../domain/errors.js";
+import { errorMessage, HoldfastError, invalidRequest, systemErrorCode } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Attachment } from "../domain/schemas.js";
@@ -24,8 +24,6 @@ const MEDIA_SIGNATURES: [RegExp, string][] = [
   [/^RIFF.{4}WEBP/s, "image/webp"],
   [/^%PDF-/, "application/pdf"],
 ];
-
-export const invalidRequest = (message: string): HoldfastError => new HoldfastError("invalid_request", message);
 
 /** A message given as words on the command line, or on standard input for `-`. */
 export async function readMessage(words: string[], what: string): Promise<string> {

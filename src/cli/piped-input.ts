@@ -1,9 +1,10 @@
 // What `cat log | holdfast run "why?"` adds to its task.
+
 import { once } from "node:events";
 import { fstatSync, readlinkSync } from "node:fs";
 import { LIMITS } from "../domain/limits.js";
 import type { Attachment } from "../domain/schemas.js";
-import { TerminalScreen } from "../domain/terminal-screen.js";
+import { drawScreen } from "../domain/terminal-screen.js";
 import { formatDuration } from "../domain/text.js";
 import { listOpenFiles } from "../os/processes.js";
 import { readAtMost, readMessage, toAttachment } from "./input.js";
@@ -40,11 +41,7 @@ export async function readTask(words: string[], isInputTaken: boolean): Promise<
 }
 
 /** Without colours, and with only the last frame of a progress line. */
-function asShown(text: string): string {
-  const screen = new TerminalScreen();
-  screen.write(text.includes("\n") ? text : text.replaceAll("\r", "\n"));
-  return screen.text;
-}
+const asShown = (text: string): string => drawScreen(text.includes("\n") ? text : text.replaceAll("\r", "\n"));
 
 async function readPipedBytes(isPromised: boolean): Promise<Buffer> {
   if (!isPromised && (process.stdin.isTTY || !(await hasInputInTime()))) return Buffer.alloc(0);

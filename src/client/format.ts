@@ -73,5 +73,9 @@ export function formatRepository({ repository }: Checkout): string {
 export const formatCheckout = (checkout: Checkout): string =>
   `${formatRepository(checkout)}${checkout.branch === null ? "" : ` on ${visibleLine(checkout.branch)}`}`;
 
+/** Whether it works in this directory, or in a worktree that was started there. */
+export const belongsTo = ({ workspace }: ExecutionSummary, directory: string): boolean =>
+  [workspace.path, workspace.worktree?.source].includes(directory);
+
 export const formatWorkspace = ({ workspace }: ExecutionSummary): string =>
   visibleLine(workspace.repo ?? workspace.path ?? "A new workspace");

@@ -36,7 +36,7 @@ export function describeOutcome(approval: Known): DecisionSummary {
 const isClosing = ({ action }: Known["decisions"][number], state: Known["state"]): boolean =>
   action.startsWith("approve") === (state === "approved");
 
-export function describeProgress({ call_status, exit_code, next_approval_id, waiting_for }: Known): DecisionSummary {
+function describeProgress({ call_status, exit_code, next_approval_id, waiting_for }: Known): DecisionSummary {
   if (next_approval_id) return { words: "It had to be asked again.", tone: "plain" };
   switch (call_status) {
     case "RUNNING":

@@ -3,7 +3,7 @@ import type { ApprovalFilter } from "../api/filters.js";
 import { shortenArgs, toApproval } from "../api/views.js";
 import { eligibleApprovers, termsAreMet } from "../domain/approval.js";
 import type { CallMove } from "../domain/call.js";
-import { HoldfastError } from "../domain/errors.js";
+import { HoldfastError, invalidRequest } from "../domain/errors.js";
 import { canonicalJson, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Actor, ApprovalRecord, DecisionRecord, Person } from "../domain/records.js";
@@ -87,29 +87,29 @@ async function findApproval({ store }: Control, actor: Actor, id: string): Promi
 /** An answer approves nothing, and an approval answers nothing. */
 function checkActionFits({ action, comment, accept_drift }: Decision, { id, shown }: ApprovalRecord): void {
   if (shown.reason !== "question") {
-    if (action === "answer") throw invalid(`${id} is a held call and not a question; approve, skip or reject it.`);
+    if (action === "answer")
+      throw invalidRequest(`${id} is a held call and not a question; approve, skip or reject it.`);
     return;
   }
   if (action === "approve" || action === "approve_all") {
     const code = action === "approve" ? "invalid_request" : "approve_all_refused";
     throw new HoldfastError(code, `${id} is a question, which cannot be approved; answer or skip it.`);
   }
-  if (action === "answer" && !comment?.trim()) throw invalid("The answer is empty; give it as the comment, or skip.");
-  if (accept_drift) throw invalid("accept_drift goes with approving a call, not with a question.");
+  if (action === "answer" && !comment?.trim())
+    throw invalidRequest("The answer is empty; give it as the comment, or skip.");
+  if (accept_drift) throw invalidRequest("accept_drift goes with approving a call, not with a question.");
 }
-
-const invalid = (message: string): HoldfastError => new HoldfastError("invalid_request", message);
 
 function toAnswer(
   { action, args, comment, accept_drift = false, always_allow = false }: Decision,
   approval: ApprovalRecord,
 ): Answer {
-  if (args && action !== "approve") throw invalid(`Edited arguments go with "approve", not with "${action}".`);
+  if (args && action !== "approve") throw invalidRequest(`Edited arguments go with "approve", not with "${action}".`);
   const editedArgs = args && canonicalJson(args) !== canonicalJson(approval.shown.args) ? args : null;
   if (always_allow && (action !== "approve" || editedArgs))
-    throw invalid("always_allow goes with approving a call as it is shown.");
+    throw invalidRequest("always_allow goes with approving a call as it is shown.");
   if (always_allow && !approval.terms.suggestedRule)
-    throw invalid("No narrow rule would allow this call; approve it just this once.");
+    throw invalidRequest("No narrow rule would allow this call; approve it just this once.");
   return { action, editedArgs, comment: comment?.trim() || null, acceptDrift: accept_drift, alwaysAllow: always_allow };
 }
 

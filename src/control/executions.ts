@@ -213,7 +213,7 @@ export const steerExecution = operation(
   },
 );
 
-export /** False if the message has been stored before. */
+/** False if the message has been stored before. */
 async function claimSteeringKey(locked: LockedExecution, idempotencyKey: string, text: string): Promise<boolean> {
   const [executionId, requestDigest] = [locked.execution.id, computeDigest(text)];
   const earlier = await findSteeringDigest(locked, executionId, idempotencyKey);

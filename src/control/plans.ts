@@ -1,5 +1,5 @@
 import type { ExecutionRequest, PlanDecision } from "../api/executions.js";
-import { HoldfastError } from "../domain/errors.js";
+import { HoldfastError, invalidRequest } from "../domain/errors.js";
 import type { ExecutionRecord } from "../domain/execution.js";
 import { computeDigest } from "../domain/ids.js";
 import { recordAudit } from "../store/audit.js";
@@ -70,8 +70,8 @@ async function loadOwnEnvironment({ store }: Control, caller: Caller, { id, subm
 function toNextRequest({ sessionId, result }: ExecutionRecord, { action, text, comment }: PlanDecision) {
   const remark = comment?.trim();
   if (action === "send_back") {
-    if (text !== undefined) throw invalid('An edited plan goes with "approve", not with "send_back".');
-    if (!remark) throw invalid("Say what should change in the plan: sending it back takes a comment.");
+    if (text !== undefined) throw invalidRequest('An edited plan goes with "approve", not with "send_back".');
+    if (!remark) throw invalidRequest("Say what should change in the plan: sending it back takes a comment.");
     const message = `${remark}\n\nRevise the plan, and give all of it again.`;
     return { edited: false, request: { session_id: sessionId, mode: "plan", message } satisfies ExecutionRequest };
   }
@@ -86,8 +86,6 @@ function toNextRequest({ sessionId, result }: ExecutionRecord, { action, text, c
 }
 
 const normalize = (text: string): string => text.replaceAll("\r\n", "\n").trim();
-
-const invalid = (message: string): HoldfastError => new HoldfastError("invalid_request", message);
 
 /** For a plan that is no longer open: the execution that this very decision started. */
 async function findRepeated({ store }: Control, planned: ExecutionRecord, digest: string): Promise<string> {

@@ -99,6 +99,8 @@ export class HoldfastError extends Error implements Failure {
   }
 }
 
+export const invalidRequest = (message: string): HoldfastError => new HoldfastError("invalid_request", message);
+
 export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

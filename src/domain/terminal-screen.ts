@@ -134,6 +134,12 @@ const isWritten = ({ wrapped, text }: Row): boolean => wrapped !== "" || text !=
 
 const joinRows = (rows: Row[]): string => rows.map(({ wrapped, text }) => wrapped + text).join("\n");
 
+export function drawScreen(output: string): string {
+  const screen = new TerminalScreen();
+  screen.write(output);
+  return screen.text;
+}
+
 /** Cuts output into pieces that `write` can take one by one. */
 export function* splitOutput(output: string, pieceChars: number): Generator<string> {
   const boundary = /[\r\n\b]|\x1b(?!\\)/g;

@@ -6,8 +6,7 @@ import type { Reader, Transaction } from "./store.js";
 
 export const findTokenByHash = (reader: Reader, hash: string) => rows(reader, "tokens", { hash }).find();
 
-export const findExpiry = async (reader: Reader, id: string) =>
-  (await rows(reader, "tokens", { id }).find())?.expiresAt;
+export const findExpiry = (reader: Reader, id: string) => rows(reader, "tokens", { id }).value("expiresAt");
 
 export async function findInvalidTokens(reader: Reader, ids: string[], now: string): Promise<Set<string>> {
   const tokens = await rows(reader, "tokens", { id: ["in", ids] }).pick("id", "revokedAt", "expiresAt");

@@ -2,10 +2,9 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Approval, Client } from "../../client/index.js";
-import { HoldfastError } from "../../domain/errors.js";
+import { HoldfastError, invalidRequest } from "../../domain/errors.js";
 import { shellQuote, shortId } from "../../domain/text.js";
 import { retryWhileUnavailable } from "../control-plane.js";
-import { invalidRequest } from "../input.js";
 import { withDialog } from "../terminal/dialog.js";
 import { hasTerminal, outputColumns, print } from "../terminal/print.js";
 import { choose, type PromptContext, waitForTypingPause } from "../terminal/prompts.js";

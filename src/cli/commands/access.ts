@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
 import type { Role, Token } from "../../api/access.js";
 import { formatAge } from "../../client/format.js";
+import { invalidRequest } from "../../domain/errors.js";
 import { shortId } from "../../domain/text.js";
 import { listAll, openClient, removal } from "../control-plane.js";
-import { invalidRequest } from "../input.js";
 import { addCommand, type JsonOptions, jsonOption } from "../options.js";
 import { formatJson, note, print, printJson, printList } from "../terminal/print.js";
 

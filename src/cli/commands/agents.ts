@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import { formatAge } from "../../client/format.js";
+import { invalidRequest } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shortId } from "../../domain/text.js";
 import { listAll, openClient, removal } from "../control-plane.js";
-import { invalidRequest, readAgentFile, readStandardInput } from "../input.js";
+import { readAgentFile, readStandardInput } from "../input.js";
 import { addCommand, type JsonOptions, jsonOption, repeatable } from "../options.js";
 import { printFields, printJson, printList, printReply } from "../terminal/print.js";
 

@@ -1,10 +1,11 @@
 import type { Command } from "commander";
 import type { Client } from "../../client/index.js";
+import { invalidRequest } from "../../domain/errors.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { openClient, retryWhileUnavailable } from "../control-plane.js";
 import { EXIT } from "../exit.js";
-import { invalidRequest, readMessage } from "../input.js";
+import { readMessage } from "../input.js";
 import { addCommand, type JsonOptions, jsonOption } from "../options.js";
 import { findApprovalToDecide } from "../resolve-id.js";
 import { note, printReply } from "../terminal/print.js";

@@ -3,13 +3,13 @@ import { hasFilters, RUN_STATES, toExecutionFilter } from "../../client/filters.
 import { formatAge, formatCheckout, formatCost, formatState, formatUsage, PHASE_LABELS } from "../../client/format.js";
 import type { Client, ExecutionSummary, Phase } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
-import { HoldfastError } from "../../domain/errors.js";
+import { HoldfastError, invalidRequest } from "../../domain/errors.js";
 import { hasEnded } from "../../domain/execution.js";
 import { shortId } from "../../domain/text.js";
 import { visibleProse } from "../../domain/visible.js";
 import { noteFaults, openClient } from "../control-plane.js";
 import { type FilterOptions, toFilters, withFilterOptions } from "../filter-options.js";
-import { invalidRequest, readMessage } from "../input.js";
+import { readMessage } from "../input.js";
 import { addCommand, type JsonOptions, jsonOption, wholeNumber } from "../options.js";
 import { findExecutionToRead, findExecutionToSteer, splitOffId } from "../resolve-id.js";
 import {

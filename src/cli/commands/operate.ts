@@ -7,10 +7,10 @@ import { formatAge } from "../../client/format.js";
 import { createClient } from "../../client/index.js";
 import { readManifest } from "../../config/manifest.js";
 import type { Environment } from "../../domain/environment.js";
+import { invalidRequest } from "../../domain/errors.js";
 import { formatCount, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { openClient } from "../control-plane.js";
-import { invalidRequest } from "../input.js";
 import { addCommand, JSON_OPTION, type JsonOptions } from "../options.js";
 import { note, print, printJson, printList, printReply } from "../terminal/print.js";
 

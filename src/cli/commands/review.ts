@@ -2,13 +2,13 @@ import { realpathSync } from "node:fs";
 import { type Command, Option } from "commander";
 import type { ApplyRequest, FileDiff } from "../../api/review.js";
 import { formatChangeProgress, type OnChangeProgress } from "../../client/change-progress.js";
+import { belongsTo } from "../../client/format.js";
 import { type Client, everyItem, type PageQuery } from "../../client/index.js";
-import { HoldfastError, toFailure } from "../../domain/errors.js";
+import { HoldfastError, invalidRequest, toFailure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatCount, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { listAll, openClient } from "../control-plane.js";
-import { invalidRequest } from "../input.js";
 import { DECISION_LABELS, formatFileDiff, OMISSIONS } from "../live/diff.js";
 import type { FollowOptions } from "../live/follow.js";
 import { addCommand, type JsonOptions, jsonOption, withFollowOptions } from "../options.js";
@@ -197,7 +197,7 @@ async function resolveTarget(client: Client, words: string[]) {
   if (id) return { executionId: await resolveExecutionId(client, id), named: true, paths };
   const here = realpathSync(".");
   const { items } = await client.executions.list({ limit: LIMITS.cli.searchedExecutions });
-  const latest = items.find(({ workspace }) => [workspace.path, workspace.worktree?.source].includes(here));
+  const latest = items.find((item) => belongsTo(item, here));
   if (latest) return { executionId: latest.id, named: false, paths };
   throw new HoldfastError("not_found", "No recent execution worked in this directory; name one from holdfast list.");
 }

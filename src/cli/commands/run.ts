@@ -1,10 +1,10 @@
 import { openSync } from "node:fs";
 import { ReadStream } from "node:tty";
 import { type Command, Option } from "commander";
+import { invalidRequest } from "../../domain/errors.js";
 import { shortId } from "../../domain/text.js";
 import { openClient, retryWhileUnavailable } from "../control-plane.js";
 import type { TaskOptions } from "../execution-request.js";
-import { invalidRequest } from "../input.js";
 import type { FollowOptions } from "../live/follow.js";
 import { addCommand, repeatable, withAgentOptions, withFollowOptions, withTaskOptions } from "../options.js";
 import { findExecutionToRead } from "../resolve-id.js";

@@ -1,9 +1,9 @@
 // What a person can type in a conversation besides a message.
+import { invalidRequest } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { PRESET_NAMES } from "../../domain/presets.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { invalidRequest } from "../input.js";
 import { formatFileDiff } from "../live/diff.js";
 import { wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";

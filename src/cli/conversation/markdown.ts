@@ -2,6 +2,7 @@ import { Markdown, type MarkdownTheme, setCapabilities } from "@earendil-works/p
 import { LIMITS } from "../../domain/limits.js";
 import { visibleProse } from "../../domain/visible.js";
 import { tryOrUndefined } from "../../os/files.js";
+import { paintHunkLine } from "../live/diff.js";
 import { type MessageStream, RowStream } from "../live/streamed-text.js";
 import { expandTabs, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
@@ -17,8 +18,6 @@ const DEEP_NESTING = /^(?: *(?:>|[-*+] |\d+[.)] )){9}/m;
 const LINK_DEFINITION = /^( {0,3})(\[[^\]]+\]:)/;
 
 const plain = (text: string): string => text;
-const DIFF_PAINTS: Record<string, typeof plain> = { "+": style.green, "-": style.red, "@": style.cyan };
-const paintDiffLine = (line: string): string => (DIFF_PAINTS[line.charAt(0)] ?? plain)(line);
 
 const THEME: MarkdownTheme = {
   ...style,
@@ -33,7 +32,7 @@ const THEME: MarkdownTheme = {
   quoteBorder: style.dim,
   hr: style.dim,
   listBullet: style.cyan,
-  highlightCode: (code, language) => code.split("\n").map(language === "diff" ? paintDiffLine : plain),
+  highlightCode: (code, language) => code.split("\n").map(language === "diff" ? paintHunkLine : plain),
 };
 
 /** Draws a message block by block, so that a finished block is final and only the last is drawn again. */

@@ -1,5 +1,5 @@
 // How a conversation stands: its first line, its last while it is open, and what it says when the person leaves.
-import { formatCost, formatTokens } from "../../client/format.js";
+import { belongsTo, formatCost, formatTokens } from "../../client/format.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { clip, textWidth } from "../terminal/layout.js";
@@ -43,7 +43,7 @@ export function leavingLines({ executions, openExecution }: Session): string[] {
   const last = executions.at(-1);
   if (!last) return [];
   const byId = `holdfast -s ${shortId(last.session_id)}`;
-  const isHere = [last.workspace.path, last.workspace.worktree?.source].includes(process.cwd());
+  const isHere = belongsTo(last, process.cwd());
   return [
     "",
     ...(openExecution ? [`${style.yellow("–")} The agent goes on without this terminal.`] : []),

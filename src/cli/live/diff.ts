@@ -12,12 +12,15 @@ export const OMISSIONS = {
   ignored: "ignored, so its old content is hidden",
 };
 
+const HUNK_PAINTS: Record<string, (text: string) => string> = { "@": style.cyan, "+": style.green, "-": style.red };
+
+export const paintHunkLine = (line: string): string => HUNK_PAINTS[line.charAt(0)]?.(line) ?? line;
+
 export function formatFileDiff({ patch, path, kind, renamed_from, decision, omitted, unattributed }: FileDiff): string {
   let inHunk = false;
   const lines = (patch ? patch.replace(/\n$/, "").split("\n") : []).map((line) => {
     inHunk = line.startsWith("@@") || (inHunk && !line.startsWith("diff "));
-    const paint = inHunk ? { "@": style.cyan, "+": style.green, "-": style.red }[line.charAt(0)] : style.bold;
-    return paint?.(visibleCode(line)) ?? visibleCode(line);
+    return (inHunk ? paintHunkLine : style.bold)(visibleCode(line));
   });
   const remarks = [
     renamed_from ? `renamed from ${visibleLine(renamed_from)}` : !patch && kind,

@@ -1,8 +1,7 @@
 import { realpathSync } from "node:fs";
-import { HoldfastError } from "../../domain/errors.js";
+import { HoldfastError, invalidRequest } from "../../domain/errors.js";
 import { visibleLine } from "../../domain/visible.js";
 import { EXIT } from "../exit.js";
-import { invalidRequest } from "../input.js";
 import type { JsonOptions } from "../options.js";
 import { hasTerminal, print, printJson } from "../terminal/print.js";
 import { saveTrustedDigest } from "./answers.js";

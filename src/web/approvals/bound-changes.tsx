@@ -6,9 +6,7 @@ import { useAccount } from "../account.js";
 import { useQuery } from "../api-hooks.js";
 import { Button } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
-import { FileDiffView } from "../review/file-diff.js";
-
-const FILES_OPEN_AT_FIRST = 8;
+import { FILES_OPEN_AT_FIRST, FileDiffView } from "../review/file-diff.js";
 
 async function readFiles(client: Client, approvalId: string, pages: number) {
   const files: FileDiff[] = [];

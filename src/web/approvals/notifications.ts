@@ -1,9 +1,9 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { ExecutionFilter } from "../../api/filters.js";
-import { RUN_STATES } from "../../client/filters.js";
 import { PHASE_LABELS } from "../../client/format.js";
 import { type Approval, everyItem, type PageQuery } from "../../client/index.js";
 import { describeCall } from "../../client/narration.js";
+import { OPEN_PHASES } from "../../domain/execution.js";
 import { LIMITS } from "../../domain/limits.js";
 import { firstChars } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
@@ -14,7 +14,6 @@ import { readStorage, writeStorage } from "../storage.js";
 import { formatApprovalTitle } from "./details.js";
 
 const ENDINGS_POLL_MS = 2000;
-const OPEN_PHASES = [...RUN_STATES.running, ...RUN_STATES.waiting, ...RUN_STATES.paused];
 
 export type Notifications = ReturnType<typeof useNotifications>;
 
@@ -65,7 +64,7 @@ function useEndingNotifications(isOn: boolean): void {
     const list = (query: PageQuery & ExecutionFilter) => client.executions.list({ ...query, person: me.name });
     const latest = (await list({})).items.map(({ id }) => id);
     const open: string[] = [];
-    for await (const { id } of everyItem((page) => list({ ...page, phase: OPEN_PHASES }))) open.push(id);
+    for await (const { id } of everyItem((page) => list({ ...page, phase: [...OPEN_PHASES] }))) open.push(id);
     known.current = { latest, open };
     if (!before || document.hasFocus()) return;
     const firstKnown = latest.findIndex((id) => before.latest.includes(id));

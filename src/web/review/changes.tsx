@@ -13,10 +13,9 @@ import { Button } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
 import { InlineName } from "../components/text.js";
 import { sessionHref } from "../router.js";
-import { FileDiffView, LineCounts, UNATTRIBUTED } from "./file-diff.js";
+import { FILES_OPEN_AT_FIRST, FileDiffView, LineCounts, UNATTRIBUTED } from "./file-diff.js";
 import { useDiff } from "./use-diff.js";
 
-const FILES_OPEN_AT_FIRST = 8;
 const MAX_NAMED_FILES = 5;
 /** The place of the buttons that act on every row. */
 const HEAD = "";

@@ -30,6 +30,8 @@ export function LineCounts({ additions, deletions }: Pick<FileDiff, "additions" 
   );
 }
 
+export const FILES_OPEN_AT_FIRST = 8;
+
 interface Props {
   file: FileDiff;
   href?: string;

@@ -1,7 +1,7 @@
 import { useEffect, useId, useRef, useState } from "preact/hooks";
 import { type Filters, hasFilters } from "../../client/filters.js";
 import { LIMITS } from "../../domain/limits.js";
-import { Button, TextField } from "../components/controls.js";
+import { Button, TextField, VERBATIM } from "../components/controls.js";
 import type { ListAddress } from "./use-list.js";
 
 const TYPING_PAUSE_MS = 250;
@@ -64,7 +64,7 @@ export function SearchForm({ label, address, states, suggestions }: Props) {
     value: filters[name] ?? "",
     onInput: ({ currentTarget }: { currentTarget: { value: string } }) => type(name, currentTarget.value),
   });
-  const asTyped = { maxLength: LIMITS.api.searchChars, autocapitalize: "off", spellcheck: false } as const;
+  const asTyped = { maxLength: LIMITS.api.searchChars, ...VERBATIM };
 
   return (
     <search class="search" aria-label={label} onKeyDown={({ key }) => key === "Enter" && typed && send(typed)}>

@@ -1,6 +1,6 @@
 // Turns what a command printed into the text that a terminal would show.
 import Anser from "anser";
-import { TERMINAL_TOKEN, TerminalScreen } from "../../domain/terminal-screen.js";
+import { drawScreen, TERMINAL_TOKEN } from "../../domain/terminal-screen.js";
 
 export interface Span {
   text: string;
@@ -41,12 +41,6 @@ class Styles extends Anser {
     const names = [fg && nameColour(fg), bg && `on-${nameColour(bg)}`, ...[...new Set(decorations)].sort()];
     return names.flatMap((name) => (name ? `ansi-${name}` : [])).join(" ");
   }
-}
-
-function drawScreen(output: string): string {
-  const screen = new TerminalScreen();
-  screen.write(output);
-  return screen.text;
 }
 
 /** The screen is drawn twice: with the text, and with the mark of each character's style in its place. */
